@@ -1,8 +1,9 @@
 from dataclasses import replace
 
+import pytest
 import torch
 
-from wavecomp.book import gallery
+from wavecomp.book import gallery, latents
 from wavecomp.data.classes import Classes
 from wavecomp.data.datasets import open_images
 from wavecomp.data.photos import Credit
@@ -35,3 +36,11 @@ def test_table_cells_stay_text():
     table.group("<g>")
     table.add("<r>", "<c>")
     assert all(f"&lt;{word}&gt;" in table._repr_html_() for word in ("script", "a", "g", "r", "c"))
+
+
+@pytest.mark.parametrize(
+    ("author", "drawn"),
+    [("Zoë", "Zoë"), ("Kim (\uae40 \uc0ac)", "Kim (…)"), ("\uae40 \uc0ac", "(see the credits)")],
+)
+def test_a_credit_that_the_font_lacks_points_to_the_list(author, drawn):
+    assert latents._drawable(author) == drawn

@@ -170,3 +170,24 @@ def test_a_change_that_remakes_nothing_would_have_changed_nothing(
     first, second = (flattened(recipes()[name].make(open_features(p), p)) for p in both)
     assert first
     torch.testing.assert_close(first, second, rtol=1e-2, atol=1e-2, equal_nan=True)
+
+
+def test_a_run_that_vit_s_made_says_so_and_its_cost_is_timed_with_vit_s(monkeypatch, vit_b):
+    for name, recipe in recipes().items():
+        shown = recordings.recorded_or_remade(name, Parameters(), no_images)
+        assert ("vit_small" in shown.provenance.get("model", "")) == (shown.subject == "ViT-S")
+        assert (shown.subject == "ViT-S") == recipe.on_vit_s
+    timed = []
+    monkeypatch.setattr(budget, "minutes_for", lambda encoder, _: timed.append(encoder) or 1)
+    monkeypatch.setattr(recordings, "_make", lambda *_: Recording({}, {}))
+    given = Parameters(data="samples", seed=1)
+    for name in ("cuts", "depth"):
+        recordings.recorded_or_remade(name, given, lambda: open_features(given, vit_b))
+    assert [budget.cost_of_a_pass(each) for each in timed] == pytest.approx([0.25, 1], abs=0.01)
+
+
+@pytest.mark.parametrize(("asked", "count"), [({}, 54), ({"limit": 72}, 72)])
+def test_a_run_that_draws_its_own_images_counts_those(asked, count, folder, tiny_model, capsys):
+    shown = chapters.Chapter(data=str(folder), model=tiny_model, **asked).recording("binding")
+    assert len(shown.arrays["scenes"]) == count
+    assert f"n {count} images" in capsys.readouterr().out

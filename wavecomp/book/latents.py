@@ -1,5 +1,6 @@
 """The larger figures of chapter 18."""
 
+import re
 from collections.abc import Mapping, Sequence
 from html import escape
 from textwrap import fill
@@ -99,5 +100,6 @@ def _credit(credit: Sequence[str]) -> str:
 def _drawable(name: str) -> str:
     """On two short lines, and without what the font lacks. `credits` has the name in full."""
     letters = get_font(findfont(FontProperties())).get_charmap()
-    kept = "".join(letter if ord(letter) in letters else "?" for letter in name)
-    return fill(kept, 19, max_lines=2, placeholder="…")
+    kept = "".join(letter if ord(letter) in letters else "…" for letter in name)
+    kept = re.sub(r"…[…\s]*…", "…", kept)
+    return fill(kept, 19, max_lines=2, placeholder="…") if kept != "…" else "(see the credits)"

@@ -15,6 +15,7 @@ from wavecomp.parameters import DEFAULT_MODEL, Parameters, changed
 from wavecomp.store.features import Features
 from wavecomp.store.recorded import Recording, load_recording
 from wavecomp.studies.recipe import Recipe, recipes
+from wavecomp.studies.stand_ins import smaller
 
 FEW_TO_TRAIN_ON = 400
 _FASHION, _PHOTOS = "Fashion-MNIST", 1000
@@ -79,10 +80,14 @@ def _would_differ(recipe: Recipe, given: Parameters) -> bool:
 
 
 def _recorded(recipe: Recipe) -> Shown:
-    found, subject = load_recording(recipe.file), _FASHION if recipe.networks else "ViT-B"
+    found, subject = load_recording(recipe.file), _FASHION if recipe.networks else _ours(recipe)
     return Shown(
         **vars(found), mark="recorded", subject=subject, parameters=Parameters(), recipe=recipe
     )
+
+
+def _ours(recipe: Recipe) -> str:
+    return "ViT-S" if recipe.on_vit_s else "ViT-B"
 
 
 class _Plan(NamedTuple):
@@ -120,7 +125,10 @@ def _training(recipe: Recipe, asked: Parameters) -> _Plan | None:
 
 
 def _encoding(recipe: Recipe, asked: Parameters, opened: Features) -> _Plan:
-    encoder, subject = opened.encoder, "ViT-B" if asked.model == DEFAULT_MODEL else "this model"
+    encoder = (smaller(opened, asked) if recipe.on_vit_s else opened).encoder
+    subject = _ours(recipe) if asked.model == DEFAULT_MODEL else "this model"
+    # A recipe that the reader's images do not decide makes its own, as many as are wanted.
+    available = len(opened.images) if "data" in recipe.decided_by else sys.maxsize
 
     def cost_of(count: int) -> str:
         minutes = budget.minutes_for(encoder, recipe.passes * count)
@@ -129,17 +137,16 @@ def _encoding(recipe: Recipe, asked: Parameters, opened: Features) -> _Plan:
     if recipe.images == 1:
         return _Plan(opened, subject, asked, f". It takes {cost_of(1)}.")
     if asked.limit or asked.recompute:
-        count = min(len(opened.images), asked.limit or recipe.images or len(opened.images))
+        count = min(available, asked.limit or recipe.images or available)
         cost = f". On {count:,} images it takes {cost_of(count)}. A smaller limit shortens it."
         return _Plan(opened, subject, asked, cost)
-    few = opened.images.sample(recipe.few, asked.seed)
-    ours = recipe.images or _PHOTOS
+    few, ours = min(available, recipe.few), recipe.images or _PHOTOS
     cost = (
-        f", on {len(few)} images: enough to see it work, and too few to settle much. Set limit for"
+        f", on {few} images: enough to see it work, and too few to settle much. Set limit for"
         f" more. Our own {ours:,} would take {cost_of(ours)}."
     )
     # A recipe that has a size of its own draws its sample itself.
-    source = opened if recipe.images else opened.of(few)
+    source = opened if recipe.images else opened.of(opened.images.sample(few, asked.seed))
     return _Plan(source, subject, replace(asked, limit=recipe.few), cost)
 
 

@@ -51,6 +51,13 @@ def record(features: Features, parameters: Parameters) -> Recording:
 
 RECIPES = {
     "binding": Recipe(
-        record, "binding", ("model", "precision", "limit"), 2, DRAWINGS, result=Binding, few=54
+        record,
+        "binding",
+        ("model", "precision", "limit"),
+        2,
+        DRAWINGS,
+        result=Binding,
+        few=54,
+        on_vit_s=True,
     )
 }

@@ -73,5 +73,7 @@ def record(features: Features, parameters: Parameters) -> Recording:
 
 
 RECIPES = {
-    "cuts": Recipe(record, "cuts", stand_ins.DECIDED_BY, 13, SWEPT + TESTED, few=stand_ins.FEW)
+    "cuts": Recipe(
+        record, "cuts", stand_ins.DECIDED_BY, 13, SWEPT + TESTED, few=stand_ins.FEW, on_vit_s=True
+    )
 }

@@ -18,6 +18,7 @@ from wavecomp.studies.patch_dictionary import FEW, IMAGES, Dictionary, against, 
 from wavecomp.studies.patching import blur_view
 from wavecomp.studies.recipe import Recipe
 from wavecomp.studies.results import Arrays, Field
+from wavecomp.studies.stand_ins import DECIDED_BY
 from wavecomp.whitebox.autoencoder import principal_components
 
 RUNS = ("sharp", "blurred")
@@ -153,7 +154,7 @@ def record(features: Features, parameters: Parameters) -> Recording:
     return Recording({}, about, arrays)
 
 
-_DECIDED_BY = (*patch_dictionary.DECIDED_BY, "wavelet", "level", "mode")
+_DECIDED_BY = (*DECIDED_BY, "wavelet", "level", "mode")
 RECIPES = {
     "detail_latents": Recipe(
         record,
@@ -163,6 +164,7 @@ RECIPES = {
         IMAGES,
         result=Restored,
         few=FEW,
+        on_vit_s=True,
         same_with=("mode", "level=2"),
     )
 }

@@ -11,7 +11,6 @@ from wavecomp.studies import patch_dictionary
 from wavecomp.studies.gradients import scrambled
 from wavecomp.studies.latent_examples import Codes, Examples, credits, examples
 from wavecomp.studies.patch_dictionary import (
-    DECIDED_BY,
     FEW,
     IMAGES,
     Dictionary,
@@ -21,6 +20,7 @@ from wavecomp.studies.patch_dictionary import (
 )
 from wavecomp.studies.recipe import Recipe
 from wavecomp.studies.results import Arrays, Field
+from wavecomp.studies.stand_ins import DECIDED_BY
 from wavecomp.whitebox.autoencoder import (
     Autoencoder,
     from_best_components,
@@ -114,5 +114,7 @@ def record(features: Features, parameters: Parameters) -> Recording:
 
 # The five trainings take about as long as two passes for each image.
 RECIPES = {
-    "dictionary": Recipe(record, "dictionary", DECIDED_BY, 4, IMAGES, result=Judged, few=FEW)
+    "dictionary": Recipe(
+        record, "dictionary", DECIDED_BY, 4, IMAGES, result=Judged, few=FEW, on_vit_s=True
+    )
 }

@@ -21,6 +21,7 @@ from wavecomp.studies.pairs import misses_of
 from wavecomp.studies.patch_dictionary import FEW, IMAGES, Dictionary, joined
 from wavecomp.studies.recipe import HAAR_ONLY, Recipe
 from wavecomp.studies.results import Arrays, Field, Result
+from wavecomp.studies.stand_ins import DECIDED_BY
 from wavecomp.whitebox.autoencoder import Autoencoder, principal_components
 
 SPLITS = ("bands", "low_cut", "corners", "overlaid")
@@ -129,9 +130,17 @@ def record(features: Features, parameters: Parameters) -> Recording:
     return Recording({}, dictionary.about(), arrays)
 
 
-_DECIDED_BY = (*patch_dictionary.DECIDED_BY, "wavelet", "level", "mode")
+_DECIDED_BY = (*DECIDED_BY, "wavelet", "level", "mode")
 RECIPES = {
     "latent_sums": Recipe(
-        record, "latent_sums", _DECIDED_BY, 3, IMAGES, result=Sums, few=FEW, same_with=HAAR_ONLY
+        record,
+        "latent_sums",
+        _DECIDED_BY,
+        3,
+        IMAGES,
+        result=Sums,
+        few=FEW,
+        same_with=HAAR_ONLY,
+        on_vit_s=True,
     )
 }

@@ -97,5 +97,6 @@ RECIPES = {
         2 * pairs.PAIRS,
         result=PairAttention,
         few=stand_ins.FEW,
+        on_vit_s=True,
     )
 }

@@ -111,6 +111,13 @@ def _classes(features: Features, parameters: Parameters) -> Arrays:
 
 RECIPES = {
     "pairs": Recipe(
-        record, "pairs", stand_ins.DECIDED_BY, 10, 2 * PAIRS, result=Pairs, few=stand_ins.FEW
+        record,
+        "pairs",
+        stand_ins.DECIDED_BY,
+        10,
+        2 * PAIRS,
+        result=Pairs,
+        few=stand_ins.FEW,
+        on_vit_s=True,
     )
 }

@@ -15,22 +15,19 @@ from wavecomp.data.imageset import ImageFile, ImageSet
 from wavecomp.errors import InputError
 from wavecomp.models.encoder import Encoder
 from wavecomp.models.unrolled import Unrolled
-from wavecomp.parameters import DEFAULT_MODEL, Parameters
+from wavecomp.parameters import Parameters
 from wavecomp.stats.folds import check_count
 from wavecomp.stats.scores import divergence
 from wavecomp.store.features import Features
 from wavecomp.store.loading import load_batches
 from wavecomp.store.provenance import provenance
 from wavecomp.studies.results import Arrays
-from wavecomp.studies.sizes import MODELS
+from wavecomp.studies.stand_ins import smaller
 from wavecomp.whitebox import autoencoder
 from wavecomp.whitebox.autoencoder import Autoencoder
 
 IMAGES, FEW = 1000, 40
-# It stands in for the default model, in a quarter of the time.
-SMALL = MODELS["ViT-S"]
 LATENTS, ACTIVE, EPOCHS, RATE = 1024, 32, 10, 2e-3
-DECIDED_BY = ("data", "model", "precision", "limit", "seed")
 _TOKENS_FOR_A_LATENT, _FEWEST_STEPS = 16, 40
 
 
@@ -114,17 +111,10 @@ def learn(layer: Layer, images: ImageSet, seed: int) -> Dictionary:
 
 def shared(features: Features, parameters: Parameters) -> Dictionary:
     """The dictionary of `split`'s fitting images, which is trained once for all the studies."""
-    encoder = features.encoder
-    if parameters.model == DEFAULT_MODEL:
-        encoder = _small(parameters.device, parameters.precision)
+    encoder = smaller(features, parameters).encoder
     if not encoder.is_vit:
         raise InputError(f"This needs a ViT's patch tokens, and {encoder.checkpoint.name} is none.")
     return _learned(encoder, split(features, parameters)[0], parameters.seed)
-
-
-@lru_cache(maxsize=1)
-def _small(device: str, precision: str) -> Encoder:
-    return Encoder(SMALL, device=device, precision=precision)
 
 
 @lru_cache(maxsize=1)

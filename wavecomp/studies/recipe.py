@@ -29,7 +29,8 @@ class Recipe:
 
     It takes about `passes` through the model for each of `images`, or of all. One that no
     parameter decides checks the paper, and so belongs to the default model and images. One that
-    `needs_imagenet` is never remade by a chapter. `result` gives the recorded arrays their names.
+    `needs_imagenet` is never remade by a chapter. `on_vit_s` says that ViT-S stands in for the
+    default model. `result` gives the recorded arrays their names.
 
     A chapter remakes it on a `few` images, unless the reader asks for more. `same_with` lists the
     changes that leave the result as it is, as "NAME" or "NAME=VALUE". If only some arrays depend
@@ -43,6 +44,7 @@ class Recipe:
     images: int | None = None
     networks: int = 0
     needs_imagenet: bool = False
+    on_vit_s: bool = False
     result: Callable[[Arrays], Any] = Result
     few: int = 8
     same_with: tuple[str, ...] = ()

@@ -1,13 +1,15 @@
-"""The models and images of chapter 17, which makes too many passes to use ViT-B for them all."""
+"""The models and images of Part VI, which makes too many passes to use ViT-B for them all."""
 
 import copy
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import torch
 
 from wavecomp.data.imageset import ImageFile
+from wavecomp.models.encoder import Encoder
 from wavecomp.opening import open_encoder
 from wavecomp.parameters import DEFAULT_MODEL, Parameters
 from wavecomp.stats.folds import FOLDS, check_count
@@ -29,7 +31,14 @@ def smaller(features: Features, parameters: Parameters) -> Features:
     """ViT-S in place of ViT-B. A reader's own model stays."""
     if parameters.model != DEFAULT_MODEL:
         return features
-    return with_model(features, parameters, MODELS["ViT-S"])
+    return features.with_encoder(
+        _vit_s(parameters.device, parameters.precision, compiled=parameters.compiled)
+    )
+
+
+@lru_cache(maxsize=1)
+def _vit_s(device: str, precision: str, *, compiled: bool) -> Encoder:
+    return Encoder(MODELS["ViT-S"], device=device, precision=precision, compiled=compiled)
 
 
 def made_with(main: Features, parameters: Parameters, *others: Features) -> dict[str, Any]:
