@@ -1,5 +1,7 @@
 import gzip
 import os
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,6 +18,9 @@ settings.load_profile("seeded")
 
 PHOTOS = photos_folder()  # Before any test moves the cache.
 ANIMALS = ["cat", "dog", "sea lion", "owl", "yak", "emu"]
+
+runpy.run_path(str((STARTUP := Path(__file__).with_name("startup")) / "sitecustomize.py"))
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(STARTUP), os.getenv("PYTHONPATH")]))
 
 # Test processes share the cores out, also with the kernels and commands that they start.
 if processes := int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 0)):

@@ -35,6 +35,7 @@ pytestmark = [
 ]
 QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
 QUIET += ["--disable-component-update", "--disable-sync"]
+QUIET += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
 PHONE, DESKTOP = 375, 1280
 PAGES = [f"notebooks/{path.stem}" for path in chapter_paths()]
 PAGES += [f"book/{path.stem}" for path in sorted((source_root() / "book").glob("*.md"))]
@@ -70,6 +71,24 @@ HEADERS_IN_VIEW = """tables => tables
     const {x, y, height} = table.tHead.getBoundingClientRect();
     return table.tHead.contains(document.elementFromPoint(x + 9, y + height / 2));
   })"""
+# axe takes seconds over the contrast of a thousand cells that look alike, so it gets three of each
+# look. Folded code, which it would read and then ignore, is emptied. Preloading would fetch the
+# theme's imported style sheets again, from the wrong folder.
+VIOLATIONS = """async within => {
+  for (const code of document.querySelectorAll('details:not([open]) pre')) code.replaceChildren();
+  const looks = new Map([[null, '']]), counts = {};
+  for (const e of document.querySelectorAll('*')) {
+    const {color, background, opacity, font} = getComputedStyle(e);
+    const look = [looks.get(e.parentElement), color, background, opacity, font].join();
+    counts[look] ??= {id: Object.keys(counts).length, seen: 0};
+    looks.set(e, counts[look].id);
+    const hasText = [...e.childNodes].some(node => node.nodeType === 3 && /\\w/.test(node.data));
+    const isWanted = hasText && e.closest(within) && e.checkVisibility();
+    e.toggleAttribute('data-sampled', Boolean(isWanted) && ++counts[look].seen <= 3);
+  }
+  axe.configure({rules: [{id: 'color-contrast', selector: '[data-sampled]'}]});
+  return (await axe.run(within, {resultTypes: ['violations'], preload: false})).violations;
+}"""
 
 
 class Handler(http.server.SimpleHTTPRequestHandler):
@@ -97,28 +116,45 @@ def browser(built):  # It asks for the build, so that these tests stay in that p
 @pytest.fixture(scope="module")
 def visit(browser, address):
     """Open a page. On leaving it, there must have been no error and no request to the outside."""
+    problems = []
 
-    @contextmanager
-    def visit(path, width=DESKTOP, **options):
-        page, problems = browser.new_page(viewport={"width": width, "height": 720}, **options), []
-        page.route(lambda url: not url.startswith(address), lambda route: route.abort())
+    @functools.cache  # A tab that has compiled the scripts opens a page in a third of the time.
+    def tab(**options):
+        page = browser.new_page(**options)
         page.on("request", lambda r: r.url.startswith(address) or problems.append(r.url))
         page.on("response", lambda r: r.status < 400 or problems.append(f"{r.status} {r.url}"))
         page.on("pageerror", lambda error: problems.append(str(error)))
+        return page
+
+    @contextmanager
+    def visit(path, width=DESKTOP, color_scheme="light", **options):
+        (page := tab(**options)).goto("about:blank")
+        problems.clear()
+        page.set_viewport_size({"width": width, "height": 720})
+        page.emulate_media(media="null", color_scheme=color_scheme)
         page.goto(f"{address}{path}.html")
         yield page
-        page.close()
         assert problems == []
 
     return visit
 
 
 def serious_faults(page, within):
-    # Preloading would fetch the theme's imported style sheets again, from the wrong folder.
-    options = {"resultTypes": ["violations"], "preload": False}
-    found = Axe().run(page, within, options).response["violations"]
+    page.evaluate(Axe().axe_script)
+    found = page.evaluate(VIOLATIONS, within)
     serious = [fault for fault in found if fault["impact"] in ("serious", "critical")]
     return [f"{node['html']} {node['failureSummary']}" for f in serious for node in f["nodes"]]
+
+
+def test_one_faint_number_among_hundreds_and_a_missing_description_are_faults(visit):
+    with visit("html/notebooks/05_weights") as page:
+        page.locator("article td:visible").last.evaluate(
+            "cell => cell.innerHTML = '<span style=\"color: #bbb\">0.123</span>'"
+        )
+        page.locator("article img").last.evaluate("image => image.removeAttribute('alt')")
+        faults = " ".join(serious_faults(page, "article"))
+    assert "insufficient color contrast" in faults
+    assert "alt attribute" in faults
 
 
 @pytest.mark.parametrize(("width", "theme"), [(DESKTOP, "light"), (PHONE, "dark")])
@@ -209,7 +245,7 @@ def test_the_dark_theme_prints_in_dark_ink_and_comes_back(visit):
 
 
 def test_an_example_is_copied_without_its_prompts_and_output(visit):
-    with visit("html/book/api", permissions=["clipboard-read", "clipboard-write"]) as page:
+    with visit("html/book/api", permissions=("clipboard-read", "clipboard-write")) as page:
         page.locator(".highlight", has_text="def interaction").locator(".copybtn").click()
         copied = page.evaluate("navigator.clipboard.readText()")
     assert [type(each).__name__ for each in ast.parse(copied).body] == [
@@ -358,7 +394,6 @@ def lab(tmp_path_factory):
 def in_jupyterlab(browser, lab, name):
     _, address, token = lab
     page = browser.new_page()
-    page.route(lambda url: not url.startswith(address), lambda route: route.abort())
     page.goto(f"{address}doc/tree/{name}?token={token}")
     notebook = page.locator(".jp-Notebook:visible")
     expect(notebook.locator(".jp-RenderedMarkdown h3").last).to_contain_text(
@@ -409,7 +444,6 @@ def test_run_all_in_jupyterlab_leaves_a_solutions_output_folded(browser, lab):
     del chapter.metadata["jupytext"]
     nbformat.write(chapter, folder / "solved.ipynb")
     with browser.new_page() as page:
-        page.route(lambda url: not url.startswith(address), lambda route: route.abort())
         page.goto(f"{address}doc/tree/solved.ipynb?token={token}")
         expect(page.get_by_text("import Page")).to_be_visible(timeout=90_000)
         page.evaluate("jupyterapp.shell.currentWidget.sessionContext.ready")

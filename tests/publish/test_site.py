@@ -101,7 +101,15 @@ def test_the_readmes_figures_are_the_books():
 @pytest.mark.book
 def test_with_a_repository_the_buttons_open_notebooks_that_install_from_it(built, tmp_path):
     address = launch.checked_address("OWNER/NAME.git")
-    staging = shutil.copytree(built / "staging", tmp_path / "staging")
+    staging = tmp_path / "staging"
+    (staging / "notebooks").mkdir(parents=True)
+    shutil.copytree(built / "staging/book", staging / "book")
+    for name in ("_config.yml", site.STAGING_MARK):
+        shutil.copy(built / "staging" / name, staging)
+    (staging / "_toc.yml").write_text("format: jb-book\nroot: notebooks/12_redunet")
+    chapter = nbformat.read(built / "staging/notebooks/12_redunet.ipynb", 4)
+    chapter.cells = [nbformat.v4.new_markdown_cell("# A chapter with no links to others")]
+    nbformat.write(chapter, staging / "notebooks/12_redunet.ipynb")
     launch.add_buttons(staging / "_config.yml", address)
     html = (site.render(staging) / "notebooks/12_redunet.html").read_text(encoding="utf-8")
     assert (
