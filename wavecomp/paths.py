@@ -7,6 +7,8 @@ import platformdirs
 
 _PACKAGE = Path(__file__).parent
 SHIPPED = _PACKAGE / "reference"
+# Marks the staging folder that a build made, which is the only one that a build deletes.
+STAGING_MARK = ".wavecomp-staging"
 
 
 def cache_home() -> Path:

@@ -87,7 +87,8 @@ class Page:
         if mark := mark_of(shows):
             caption = f"*{mark}* {caption}"
         alt = "On the default run: " * (not self.is_default) + " ".join(alt.split())
-        plt.savefig(png := io.BytesIO(), format="png", bbox_inches="tight")
+        # `plt.savefig` would draw it once more.
+        plt.gcf().savefig(png := io.BytesIO(), format="png", bbox_inches="tight")
         plt.close()
         described = {"name": f"fig-{name}", "number": number, "caption": caption, "alt": alt}
         display(Image(png.getvalue(), alt=alt), metadata={"figure": described})

@@ -8,8 +8,8 @@ from docutils import nodes
 from sphinx.application import Sphinx
 from sphinx.errors import ConfigError
 
+from wavecomp.paths import STAGING_MARK
 from wavecomp.publish.glossary import LinkTerms
-from wavecomp.publish.site import STAGING_MARK
 
 _MARK = re.compile(
     r'((?:"results-caption"|"caption-text"|<figcaption)>)'

@@ -16,15 +16,13 @@ from wavecomp import workers
 from wavecomp.errors import InputError
 from wavecomp.outputs import check_writable, claimed, write_whole
 from wavecomp.parameters import changed, is_default_run
-from wavecomp.paths import source_root
+from wavecomp.paths import STAGING_MARK, source_root
 from wavecomp.publish import launch
 from wavecomp.publish.dressing import dressed
 from wavecomp.publish.execution import chapter_paths, claims, execute, interrupt_kernels
 from wavecomp.publish.manual import write_generated_parts
 from wavecomp.publish.notebooks import instructor_copy
 
-# Marks the staging folder that a build made, which is the only one that a build deletes.
-STAGING_MARK = ".wavecomp-staging"
 # Lists the files of a site that its build made, which are the only ones that a build deletes.
 SITE_MARK = ".wavecomp-site"
 # The folder in the staging folder that has the chapters as they ran.
