@@ -21,6 +21,7 @@ ANIMALS = ["cat", "dog", "sea lion", "owl", "yak", "emu"]
 
 runpy.run_path(str((STARTUP := Path(__file__).with_name("startup")) / "sitecustomize.py"))
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(STARTUP), os.getenv("PYTHONPATH")]))
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each of them compiles the package afresh.
 
 # Test processes share the cores out, also with the kernels and commands that they start.
 if processes := int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 0)):

@@ -9,7 +9,6 @@ import re
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves
 
 DEVICE = torch.device("mps")
 _MAY_MIX = {"copy_", "expand_as", "view_as", "reshape_as", "__set__"}
@@ -28,7 +27,9 @@ def is_away(tensor):
 
 
 def _tensors(values):
-    return [leaf for leaf in tree_leaves(values) if isinstance(leaf, Tensor)]
+    if isinstance(values, (tuple, list)):
+        return [tensor for value in values for tensor in _tensors(value)]
+    return [values] if isinstance(values, Tensor) else []
 
 
 def _marked(result):
@@ -42,6 +43,18 @@ def _marked(result):
 def _moved(tensor, away, dtype=None):
     moved = tensor.to(dtype or tensor.dtype, copy=away != is_away(tensor))
     return _marked(moved) if away else moved
+
+
+def on_the_cpu(fit):
+    """A solver makes millions of small calls. Once its problem is on the CPU they go unwatched."""
+
+    def checked(problem, *arguments):
+        if any(map(is_away, _tensors([*vars(problem).values(), *vars(problem.readout).values()]))):
+            return fit(problem, *arguments)
+        with torch._C.DisableTorchFunction():
+            return fit(problem, *arguments)
+
+    return checked
 
 
 class SecondDevice(TorchFunctionMode):
@@ -60,7 +73,7 @@ class SecondDevice(TorchFunctionMode):
             device, dtype, *_ = torch._C._nn._parse_to(*args[1:], **kwargs)
             away = is_away(args[0]) if device is None else device.type == DEVICE.type
             return _moved(args[0].clone() if device is None else args[0], away, dtype)
-        given = _tensors((args, kwargs))
+        given = _tensors([*args, *kwargs.values()])
         if name == "tensor" and not isinstance(args[0], Tensor):  # It reads a list's numbers.
             given = []
         away = any(map(is_away, given))

@@ -10,7 +10,7 @@ import pytest
 import timm
 import torch
 from safetensors.torch import save_file
-from second_device import DEVICE, SecondDevice
+from second_device import DEVICE, SecondDevice, on_the_cpu
 
 from wavecomp.book import budget, chapters, gallery, page, sliders
 from wavecomp.data import tasks
@@ -28,6 +28,8 @@ def run(monkeypatch, short_training):
     shown = []
     for module in (page, gallery, sliders):
         monkeypatch.setattr(module, "display", lambda what, **_: shown.append(what))
+    # One drawing of a figure finds what cannot be drawn. Trimming its margins takes a second.
+    monkeypatch.setattr(plt.Figure, "savefig", lambda figure, *_, **__: figure.canvas.draw())
     monkeypatch.setattr(repeats, "over_seeds", lambda work, _: over_seeds(cache(work), [0, 0]))
     monkeypatch.setattr(power, "REFITS", 1)
     monkeypatch.setattr(power, "SIZES", (20, 40, 80))
@@ -66,6 +68,7 @@ def run(monkeypatch, short_training):
 @pytest.fixture
 def second_device(monkeypatch):
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    monkeypatch.setattr(composition, "_fit", on_the_cpu(composition._fit))
     with SecondDevice():
         yield
 

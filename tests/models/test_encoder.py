@@ -38,7 +38,10 @@ def test_vit_b_matches_transformers_from_pixels_to_logits(vit_b):
 
 
 @torch.no_grad()
-def test_vit_l_architecture_matches_transformers_with_random_weights(tmp_path, save_vit):
+def test_vit_l_architecture_matches_transformers_with_random_weights(
+    tmp_path, save_vit, monkeypatch
+):
+    monkeypatch.setattr(torch.nn.Linear, "reset_parameters", lambda _: None)  # All are overwritten.
     large = {"image_size": 224, "patch_size": 16, "hidden_size": 1024, "intermediate_size": 4096}
     large |= {"num_hidden_layers": 24, "num_attention_heads": 16, "initializer_range": 0.02}
     reference = save_vit(tmp_path / "large", names=[f"c{i}" for i in range(1000)], **large)

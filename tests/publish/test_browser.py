@@ -74,7 +74,7 @@ HEADERS_IN_VIEW = """tables => tables
 # axe takes seconds over the contrast of a thousand cells that look alike, so it gets three of each
 # look. Folded code, which it would read and then ignore, is emptied. Preloading would fetch the
 # theme's imported style sheets again, from the wrong folder.
-VIOLATIONS = """async within => {
+VIOLATIONS = """async ([within, options]) => {
   for (const code of document.querySelectorAll('details:not([open]) pre')) code.replaceChildren();
   const looks = new Map([[null, '']]), counts = {};
   for (const e of document.querySelectorAll('*')) {
@@ -87,8 +87,11 @@ VIOLATIONS = """async within => {
     e.toggleAttribute('data-sampled', Boolean(isWanted) && ++counts[look].seen <= 3);
   }
   axe.configure({rules: [{id: 'color-contrast', selector: '[data-sampled]'}]});
-  return (await axe.run(within, {resultTypes: ['violations'], preload: false})).violations;
+  options = {resultTypes: ['violations'], preload: false, ...options};
+  return (await axe.run(within, options)).violations;
 }"""
+# axe's other rules read the markup, which is the same at every width and in both themes.
+OF_LOOKS = ["color-contrast", "link-in-text-block", "scrollable-region-focusable"]
 
 
 class Handler(http.server.SimpleHTTPRequestHandler):
@@ -139,9 +142,9 @@ def visit(browser, address):
     return visit
 
 
-def serious_faults(page, within):
+def serious_faults(page, within, only=None):
     page.evaluate(Axe().axe_script)
-    found = page.evaluate(VIOLATIONS, within)
+    found = page.evaluate(VIOLATIONS, [within, {"runOnly": only} if only else {}])
     serious = [fault for fault in found if fault["impact"] in ("serious", "critical")]
     return [f"{node['html']} {node['failureSummary']}" for f in serious for node in f["nodes"]]
 
@@ -170,7 +173,7 @@ def test_a_page_is_typeset_fits_and_is_accessible(visit, name, width, theme):
         assert page.eval_on_selector_all(".cell_output pre", CUT_OFF) == []
         assert page.eval_on_selector_all("article :is(th, td)", BROKEN_WORDS) == []
         assert all(page.eval_on_selector_all("article table", HEADERS_IN_VIEW))
-        assert serious_faults(page, "article") == []
+        assert serious_faults(page, "article", OF_LOOKS if width == DESKTOP else None) == []
 
 
 def test_no_link_within_the_site_is_broken(address, built):

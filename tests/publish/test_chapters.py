@@ -11,6 +11,7 @@ import papermill
 import pytest
 
 from wavecomp import InputError
+from wavecomp.book import Chapter
 from wavecomp.cli import main
 from wavecomp.parameters import FIELDS
 from wavecomp.publish.dressing import with_links
@@ -140,19 +141,17 @@ def test_its_citations_are_in_the_references(path):
     )
 
 
-@pytest.mark.parametrize(
-    ("parameter", "message"),
-    [
-        (["wavlet", "db4"], "Did you mean wavelet"),
-        (["solver", "adam"], "Choose from converged, sgd"),
-    ],
-)
-def test_plain_papermill_fails_on_a_bad_parameter(tmp_path, parameter, message):
+def test_a_chapter_refuses_a_bad_value():
+    with pytest.raises(InputError, match="Choose from converged, sgd"):
+        Chapter(solver="adam")
+
+
+def test_plain_papermill_fails_on_a_misspelt_parameter(tmp_path):
     notebook = find_chapter("4").with_suffix(".ipynb")
-    command = [sys.executable, "-m", "papermill", notebook, "out.ipynb", "-p", *parameter]
+    command = [sys.executable, "-m", "papermill", notebook, "out.ipynb", "-p", "wavlet", "db4"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode != 0
-    assert message in result.stderr
+    assert "Did you mean wavelet" in result.stderr
 
 
 def test_a_false_claim_stops_only_a_default_build_however_that_is_computed():

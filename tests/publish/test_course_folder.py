@@ -1,11 +1,12 @@
 import re
 
+import matplotlib.pyplot as plt
 import nbformat
-import papermill
 import pytest
 
 from wavecomp import InputError
 from wavecomp.cli import main
+from wavecomp.course.checking import NotYetError
 from wavecomp.publish.course_folder import MANIFEST, write_course, write_unless_edited
 from wavecomp.publish.execution import chapter_paths
 
@@ -66,11 +67,10 @@ def test_solutions_reach_the_instructor_and_no_student(built, course, name):
 
 
 @pytest.mark.book
-def test_a_students_notebook_runs_up_to_its_blank(course, tmp_path):
-    with pytest.raises(
-        papermill.PapermillExecutionError, match="haar_diagonal has not been written"
-    ):
-        papermill.execute_notebook(course / "student/02_wavelet_tree.ipynb", tmp_path / "out.ipynb")
+def test_a_students_notebook_runs_up_to_its_blank(course):
+    cells = nbformat.read(course / "student/02_wavelet_tree.ipynb", 4).cells
+    with plt.rc_context(), pytest.raises(NotYetError, match="haar_diagonal has not been written"):
+        exec("\n".join(cell.source for cell in cells if cell.cell_type == "code"), {})
 
 
 @pytest.mark.book

@@ -32,12 +32,15 @@ def test_an_example_runs_alone(name, tmp_path, write_images, monkeypatch, capsys
 
 
 @pytest.mark.usefixtures("photos_on_disk")
-def test_the_capstone_prints_what_its_page_shows(capsys):
+@pytest.mark.parametrize("limit", [10, pytest.param(200, marks=pytest.mark.exhaustive)])
+def test_the_capstone_prints_what_its_page_shows(limit, capsys):
     page = source_root() / "book/capstone.md"
     (code,), (shown,) = blocks(page), blocks(page, "text")
     assert not re.search(r"^from wavecomp\.|^import wavecomp\.", code, re.M)
-    exec(code, {})
+    exec(code.replace("limit=200", f"limit={limit}"), {})
     printed, number = capsys.readouterr().out, r"[-+]\d\.\d+"
+    printed = printed.replace(f"on {limit} photos", "on 200 photos")
     assert re.sub(number, "", printed) == re.sub(number, "", shown)
-    found, expected = ([*map(float, re.findall(number, text))] for text in (printed, shown))
-    assert found == pytest.approx(expected, abs=0.011)  # Two near ties may fall the other way.
+    if limit == 200:
+        found, expected = ([*map(float, re.findall(number, text))] for text in (printed, shown))
+        assert found == pytest.approx(expected, abs=0.011)  # Two near ties may fall either way.

@@ -20,6 +20,7 @@ from wavecomp.studies.sampling import SAMPLE_SIZE
 from wavecomp.studies.subsets import subset_views
 
 VIEWS = list(dict.fromkeys([ORIGINAL, *(view for bands in BANDS for view in bands)]))
+CLOSE = {"rtol": 2e-3, "atol": 2e-3}  # A step or two of half precision.
 
 
 def test_shipped_data_is_small_and_says_what_made_it():
@@ -54,15 +55,18 @@ def test_re_encoding_reproduces_the_shipped_features(vit_b):
     fetch_photos()  # With an intact copy this only checks all the checksums.
     sample = photo_set().sample(1, seed=7)
     shipped, afresh = Features.open(vit_b, sample), Features.open(vit_b, sample, recompute=True)
-    close = {"rtol": 2e-3, "atol": 2e-3}  # A step or two of half precision.
-    torch.testing.assert_close(layer_scores(afresh, BANDS), layer_scores(shipped, BANDS), **close)
-    torch.testing.assert_close(afresh.pooled(VIEWS), shipped.pooled(VIEWS), **close)
+    torch.testing.assert_close(layer_scores(afresh, BANDS), layer_scores(shipped, BANDS), **CLOSE)
+    torch.testing.assert_close(afresh.pooled(VIEWS), shipped.pooled(VIEWS), **CLOSE)
+    torch.testing.assert_close(afresh.sharpness(), shipped.sharpness(), **CLOSE)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.usefixtures("photos_on_disk")
+def test_re_encoding_reproduces_the_features_shipped_for_later_chapters(vit_b):
+    sample = photo_set().sample(1)
+    shipped, afresh = Features.open(vit_b, sample), Features.open(vit_b, sample, recompute=True)
     views = [*context_views(BANDS[2]), *subset_views(BANDS[0]), smoothed("haar", 2)]
-    first = photo_set().sample(1)
-    torch.testing.assert_close(
-        afresh.of(first).pooled(views), shipped.of(first).pooled(views), **close
-    )
-    torch.testing.assert_close(afresh.sharpness(), shipped.sharpness(), **close)
+    torch.testing.assert_close(afresh.pooled(views), shipped.pooled(views), **CLOSE)
 
 
 @pytest.mark.usefixtures("photos_on_disk")

@@ -44,6 +44,7 @@ def test_patching(first):
     near(tokens.view(2, 2).T, recorded["stream"][0][:, [0, 10]], 0.15)
 
 
+@pytest.mark.exhaustive
 def test_patching_controls(first):
     (model, x, other), recorded = first, load_recording("patching_controls").arrays
     found = patching.measure_other_gaps(model, x, other)
@@ -52,6 +53,7 @@ def test_patching_controls(first):
         near(values, recorded[name][0], 0.02)
 
 
+@pytest.mark.exhaustive
 def test_holding_controls(first):
     (model, x, other), recorded = first, load_recording("holding_controls").arrays
     whole, *blind = holding.blind_features(model, x, other, BANDS)
@@ -83,6 +85,7 @@ def test_holdings_constant(vit_b):
     near(errors / whole.norm(dim=1, keepdim=True), recorded, 0.02)
 
 
+@pytest.mark.exhaustive
 def test_attribution_and_maps(first, vit_b):
     (model, x, _), recorded = first, load_recording("attribution").arrays
     worth = gradients.worth_for(model, x)
@@ -102,6 +105,7 @@ def test_decoding(first, vit_b):
         near(found[name][:2], recorded.arrays[name][0, :2], 1e-4)
 
 
+@pytest.mark.exhaustive
 def test_designs():
     remade = by_design.checkpoint(Parameters(device="cpu"))
     near(remade[:, :-1], load_recording("designs").arrays["checkpoint"][:, :-1], 0.02)
