@@ -12,6 +12,7 @@ import socket
 import sys
 import threading
 from contextlib import contextmanager
+from pathlib import Path
 from secrets import token_hex
 from subprocess import PIPE, Popen, run
 from urllib.parse import unquote, urldefrag, urljoin
@@ -71,25 +72,7 @@ HEADERS_IN_VIEW = """tables => tables
     const {x, y, height} = table.tHead.getBoundingClientRect();
     return table.tHead.contains(document.elementFromPoint(x + 9, y + height / 2));
   })"""
-# axe takes seconds over the contrast of a thousand cells that look alike, so it gets three of each
-# look. Folded code, which it would read and then ignore, is emptied. Preloading would fetch the
-# theme's imported style sheets again, from the wrong folder.
-VIOLATIONS = """async ([within, options]) => {
-  for (const code of document.querySelectorAll('details:not([open]) pre')) code.replaceChildren();
-  const looks = new Map([[null, '']]), counts = {};
-  for (const e of document.querySelectorAll('*')) {
-    const {color, background, opacity, font} = getComputedStyle(e);
-    const look = [looks.get(e.parentElement), color, background, opacity, font].join();
-    counts[look] ??= {id: Object.keys(counts).length, seen: 0};
-    looks.set(e, counts[look].id);
-    const hasText = [...e.childNodes].some(node => node.nodeType === 3 && /\\w/.test(node.data));
-    const isWanted = hasText && e.closest(within) && e.checkVisibility();
-    e.toggleAttribute('data-sampled', Boolean(isWanted) && ++counts[look].seen <= 3);
-  }
-  axe.configure({rules: [{id: 'color-contrast', selector: '[data-sampled]'}]});
-  options = {resultTypes: ['violations'], preload: false, ...options};
-  return (await axe.run(within, options)).violations;
-}"""
+AXE, PASSED_LOOKS = Path(__file__).with_name("axe.js").read_text(encoding="utf-8"), set()
 # axe's other rules read the markup, which is the same at every width and in both themes.
 OF_LOOKS = ["color-contrast", "link-in-text-block", "scrollable-region-focusable"]
 
@@ -144,20 +127,25 @@ def visit(browser, address):
 
 def serious_faults(page, within, only=None):
     page.evaluate(Axe().axe_script)
-    found = page.evaluate(VIOLATIONS, [within, {"runOnly": only} if only else {}])
-    serious = [fault for fault in found if fault["impact"] in ("serious", "critical")]
-    return [f"{node['html']} {node['failureSummary']}" for f in serious for node in f["nodes"]]
+    options = {"runOnly": only} if only else {}
+    found = page.evaluate(AXE, {"within": within, "options": options, "passed": [*PASSED_LOOKS]})
+    PASSED_LOOKS.update(found["passed"])
+    return found["faults"]
 
 
-def test_one_faint_number_among_hundreds_and_a_missing_description_are_faults(visit):
+def test_one_faint_number_a_hidden_link_and_a_missing_description_are_faults(visit):
     with visit("html/notebooks/05_weights") as page:
         page.locator("article td:visible").last.evaluate(
             "cell => cell.innerHTML = '<span style=\"color: #bbb\">0.123</span>'"
         )
         page.locator("article img").last.evaluate("image => image.removeAttribute('alt')")
+        page.locator("#summary p").first.evaluate(
+            'p => p.innerHTML += \'<a href="#" style="all: unset; color: #333">a link</a>\''
+        )
         faults = " ".join(serious_faults(page, "article"))
     assert "insufficient color contrast" in faults
     assert "alt attribute" in faults
+    assert "surrounding text" in faults
 
 
 @pytest.mark.parametrize(("width", "theme"), [(DESKTOP, "light"), (PHONE, "dark")])
