@@ -146,12 +146,15 @@ def short_training(monkeypatch):
 @pytest.fixture(scope="session")
 def built(tmp_path_factory):
     """The default build, made as on a reader's machine: an empty cache and no photos."""
+    from warm_kernels import use_warm_kernels
+
     from wavecomp.publish.site import build_site
 
     out = tmp_path_factory.mktemp("book")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("WAVECOMP_CACHE", str(out / "cache"))
         patch.delenv("WAVECOMP_PHOTOS", raising=False)
+        use_warm_kernels(patch)
         build_site({}, out)
     assert not (out / "cache" / "photos").exists()
     return out

@@ -5,11 +5,12 @@ import sys
 
 import nbformat
 import pytest
+from warm_kernels import use_warm_kernels
 
 from wavecomp import InputError
 from wavecomp.publish import launch, site
 from wavecomp.publish.dressing import for_the_page
-from wavecomp.publish.execution import chapter_paths, claims, source_root
+from wavecomp.publish.execution import chapter_paths, claims, execute, source_root
 from wavecomp.publish.glossary import first_use
 from wavecomp.store.recorded import load_recording
 from wavecomp.studies.recipe import recipes
@@ -30,6 +31,30 @@ def test_the_claims_hold_and_nothing_stray_is_printed(built, chapter):
     assert [o.text for o in outputs if o.get("name") == "stderr"] == []
     printed = "".join(o.get("text") or o.data.get("text/markdown", "") for o in outputs)
     assert not re.search(r"tensor\(|np\.float|\bnan\b", printed)
+
+
+@pytest.mark.book
+@pytest.mark.usefixtures("built")  # Which has warmed the kernels' parent.
+def test_the_tests_quick_kernels_show_what_a_readers_do(tmp_path, monkeypatch):
+    header = chapter_paths()[0].read_text(encoding="utf-8").partition("# %%")[0]
+    (chapter := tmp_path / "01_noisy.py").write_text(
+        f'{header}# %% tags=["parameters"]\nimport logging, os, sys, warnings\n'
+        "import huggingface_hub.utils.logging as hub, matplotlib.pyplot as plt\n"
+        "print('wavecomp' in sys.modules, os.getcwd(), os.environ['WAVECOMP_CACHE'])\n"
+        "hub.get_logger().warning('logged')\nwarnings.warn('warned')\nplt.plot();\n"
+    )
+    monkeypatch.chdir(tmp_path)
+    use_warm_kernels(monkeypatch)
+    for _ in ("cold", "forked"):
+        outputs = execute(chapter, {}, tmp_path / "out.ipynb").cells[0].outputs
+        printed, stray = (
+            "".join(o.text for o in outputs if o.get("name") == name)
+            for name in ("stdout", "stderr")
+        )
+        assert printed.split() == ["False", str(tmp_path), str(tmp_path / "cache")]
+        assert "logged" in stray
+        assert "UserWarning: warned" in stray
+        assert "image/png" in outputs[-1].data
 
 
 @pytest.mark.book
